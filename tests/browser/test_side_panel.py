@@ -1,5 +1,8 @@
+import json
+
 from playwright.sync_api import expect
 from support.lab import click, finish
+from support.tools import wait_until
 
 
 def open_panel(lab):
@@ -59,3 +62,23 @@ def test_the_panel_resets_when_the_notebook_or_the_kernel_changes(lab):
     expect(tick).not_to_be_checked()
     lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     expect(panel).to_contain_text("Open a notebook with a running Python kernel")
+
+
+def test_the_panel_stays_open_across_a_reload(lab):
+    lab.notebook("a = np.ones(3)")
+    panel = open_panel(lab)
+    lab.command("docmanager:save")
+    wait_until(lambda: _is_saved_as_open(lab))
+    lab.reload()
+    expect(panel.get_by_role("rowheader")).to_have_text(["a ndarray (3,)"])
+
+
+def _is_saved_as_open(lab):
+    """JupyterLab saves its layout a while after each change."""
+    path = lab.page.evaluate("jupyterapp.shell.currentWidget.context.path")
+    workspaces = json.loads(lab.server.request("lab/api/workspaces")[1])["workspaces"]["values"]
+    layouts = [workspace["data"].get("layout-restorer:data", {}) for workspace in workspaces]
+    return any(
+        layout.get("right", {}).get("current") == "nbfeed-variables" and path in str(layout["main"])
+        for layout in layouts
+    )

@@ -330,3 +330,23 @@ def test_notebook_7_opens_the_file(browser, tmp_path):
         finish(opened.value, lambda: opened.value.evaluate(save))
         assert path.read_bytes() == before
         assert not list(server.root.glob(".ipynb_checkpoints/*"))
+
+
+def test_images_in_only_some_records_leave_the_rows_still_and_the_end_in_reach(lab, folder):
+    png = io.BytesIO()
+    Image.new("RGB", (20, 20), "red").save(png, "png")
+    records = [{"n": n} | ({"image": png.getvalue()} if n >= 395 else {}) for n in range(400)]
+    write_examples(folder / "some.tfrecord", records)
+    viewer = double_click(lab, folder / "some.tfrecord")
+    expect(rows_shown(viewer)).to_have_text("400 records")
+    expect(viewer.get_by_role("progressbar")).to_have_count(0)
+    viewer.locator("td[tabindex='0']").press("End")
+    last_row = viewer.locator("tbody tr").last
+    expect(last_row.locator("img")).to_be_visible()
+    expect(last_row.locator("th")).to_have_text("399")
+    expect(last_row.locator("td[tabindex='0']")).to_be_focused()
+
+    height = last_row.bounding_box()["height"]
+    lab.page.keyboard.press("Home")
+    expect(viewer.locator("tbody tr").first.locator("th")).to_have_text("0")
+    assert last_row.bounding_box()["height"] == pytest.approx(height, abs=1)

@@ -208,3 +208,16 @@ def test_the_code_of_a_split_removes_the_part_that_the_export_removed():
         Path(name).write_bytes(content)
     exec(code, {"frame": frame})
     assert set(files()) == names < set(earlier)
+
+
+def test_overwriting_asks_again_if_the_files_are_others_by_then(monkeypatch):
+    Path("other").mkdir()
+    for path in ("t.tfr", "other/t.tfr"):
+        nbfeed.write_tfrecord(path, {"old": [1]})
+    widget = nbfeed.inspect({"a": [1, 2, 3]})
+    assert ask(widget, "export", path="t.tfr", overwrite=False, **FORM)["phase"] == "exists"
+    monkeypatch.chdir("other")
+    assert ask(widget, "export", path="t.tfr", overwrite=True, **FORM)["phase"] == "exists"
+    assert list(nbfeed.read_tfrecord("t.tfr")) == ["old"]
+    assert export(widget, "t.tfr", overwrite=True)["phase"] == "done"
+    assert list(nbfeed.read_tfrecord("t.tfr")) == ["a"]

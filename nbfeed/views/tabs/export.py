@@ -94,6 +94,7 @@ class ExportTab(Tab):
     _form: ExportForm | None = None  # that of the last export
     _inputs: list[str] | None = None  # the lines of code that its content depends on
     _earlier_split: tuple[AnyPath, ...] = ()  # the files of the split that it replaced
+    _asked_about: set[AnyPath] | None = None  # the files of an open question about overwriting
     _path_with_keys: AnyPath | None = None  # the last URL that was typed with credentials
 
     @request()
@@ -223,7 +224,11 @@ class ExportTab(Tab):
         _refuse_to_replace(
             existing, spec.source.paths or list(filter(None, [feed.path, spec.source.table_path]))
         )
-        if existing and not form.overwrite:
+        # The files may be others than were asked about, as after a change of the kernel's folder.
+        replaced, agreed = {path.resolve() for path in existing}, self._asked_about
+        self._asked_about = None
+        if existing and not (form.overwrite and (agreed is None or replaced <= agreed)):
+            self._asked_about = replaced
             text = f"This would replace or remove {counted(len(existing), 'file')}:"
             files = [printable(str(path)) for path in existing[:_MAX_LISTED_FILES]]
             if len(existing) > len(files):

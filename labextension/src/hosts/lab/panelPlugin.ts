@@ -1,4 +1,8 @@
-import type { JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/application";
+import {
+  ILayoutRestorer,
+  type JupyterFrontEnd,
+  type JupyterFrontEndPlugin,
+} from "@jupyterlab/application";
 import { ICommandPalette } from "@jupyterlab/apputils";
 import { PathExt } from "@jupyterlab/coreutils";
 import { INotebookTracker, NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
@@ -122,10 +126,16 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
   description: "Lists the notebook's data, and opens it in the inspector.",
   autoStart: true,
   requires: [INotebookTracker],
-  optional: [ICommandPalette],
-  activate(app, notebooks: INotebookTracker, palette: ICommandPalette | null) {
+  optional: [ICommandPalette, ILayoutRestorer],
+  activate(
+    app,
+    notebooks: INotebookTracker,
+    palette: ICommandPalette | null,
+    restorer: ILayoutRestorer | null,
+  ) {
     const panel = new SidePanel(app.shell, notebooks);
     app.shell.add(panel, "right", { rank: 900 });
+    restorer?.add(panel, panel.id);
     app.commands.addCommand(COMMAND, {
       label: "Inspect a Variable with nbfeed",
       execute: () => app.shell.activateById(panel.id),

@@ -20,7 +20,7 @@ import { Head } from "./Head";
 import { isMagnified } from "./Histogram";
 import { Pictures } from "./Pictures";
 import { samplingNote, useSummaries } from "./summaries";
-import { type Place, rowHeightOf, Table } from "./Table";
+import { type Place, Table, useRowHeights } from "./Table";
 import { Texts } from "./Texts";
 
 const MARGIN = 20;
@@ -92,6 +92,7 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
   const [hidden, setHidden] = useState<PageColumn[]>([]);
   const [column, setColumn] = useState<string | null>(null);
   const [cell, setCell] = useResetting<Place | null>(null, keyOf(query));
+  const rowHeightOf = useRowHeights();
   const [rowHeight, setRowHeight] = useState(rowHeightOf(snapshot.page));
   const foot = useRef<HTMLDivElement>(null);
   const visible = useVisibleRows(foot, rowHeight);
@@ -154,6 +155,7 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
                 noun={state.noun}
                 page={shown}
                 {...{ query, count, total, first, visible, marked, head, summaries }}
+                rowHeight={rowHeightOf(shown)}
                 opened={cell}
                 onMove={setFirst}
                 onOpen={setCell}

@@ -9,8 +9,19 @@ import { useScrolling } from "./scrolling";
 import type { Summaries } from "./summaries";
 import { leadingWidths, useColumnWidths } from "./widths";
 
-export const rowHeightOf = (page?: Page) =>
-  page?.columns.some((column) => column.cells.some((cell) => cell?.image)) ? 43 : 25;
+/**
+ * Gives a page's row height. A column that has shown an image stays tall: the height decides which
+ * rows are fetched, so it must not depend on them in turn.
+ */
+export function useRowHeights(): (page?: Page) => number {
+  const { current: tall } = useRef(new Set<string>());
+  return (page) => {
+    const columns = page?.columns ?? [];
+    for (const { handle, cells } of columns)
+      if (cells.some((cell) => cell?.image)) tall.add(handle);
+    return columns.some(({ handle }) => tall.has(handle)) ? 43 : 25;
+  };
+}
 
 export interface Place {
   row: number;
@@ -29,6 +40,7 @@ interface TableProps {
   total: number;
   first: number;
   visible: number;
+  rowHeight: number;
   marked: string[];
   opened: Place | null;
   head: (column: PageColumn) => ComponentChildren;
@@ -38,12 +50,13 @@ interface TableProps {
 
 /** A table that renders only the rows on screen. Arrow keys move, and Enter opens a cell. */
 export function Table(props: TableProps) {
-  const { page, query, count, first, marked, opened, onMove, onOpen } = props;
+  const { page, query, count, first, rowHeight, marked, opened, onOpen } = props;
   const { columns, labels } = page;
   const visible = Math.min(props.visible, count);
   const last = count - visible;
   const box = useRef<HTMLDivElement>(null);
-  const rowHeight = rowHeightOf(page);
+  // At the end, it stays there even if fewer rows then fit.
+  const onMove = (row: number) => props.onMove(row > 0 && row >= last ? count : row);
   const { spare, onScroll, onWheel } = useScrolling(box, first, last, rowHeight, onMove);
   const [resized, setResized] = useState<Record<string, number | null>>({});
   const [cursor, setCursor] = useState({ slot: 0, column: 0 });
@@ -61,6 +74,12 @@ export function Table(props: TableProps) {
     const room = box.current.clientWidth - (leading[0] ?? 0) - (widths[reveal] ?? 0);
     box.current.scrollLeft = left <= room ? 0 : left - room / 2;
   }, [marked, reveal]);
+
+  const hadFocus = box.current?.matches(":focus-within");
+  useLayoutEffect(() => {
+    if (!hadFocus || box.current?.matches(":focus-within")) return;
+    box.current?.querySelector<HTMLElement>("td[tabindex='0']")?.focus({ preventScroll: true });
+  }, [visible]);
 
   const placeAt = (slot: number, at: number): Place | undefined => {
     const line = first + slot - page.start;
