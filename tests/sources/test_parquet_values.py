@@ -30,6 +30,7 @@ def test_far_dates_in_one_file_of_a_spark_folder():
     Path("t").mkdir()
     save_as_spark("t/0.parquet", end=dates[:1])
     save_as_spark("t/1.parquet", end=dates[1:])
+    save_as_spark("t/2.parquet", end=pa.array([], pa.timestamp("us")))
     assert Feed("t").batch(0)["end"].tolist() == dates
 
 

@@ -135,9 +135,11 @@ def _footer(file: File) -> _Footer:
 def _has_far_dates(opened: Any, metadata: Any) -> bool:
     """Spark's INT96 has no statistics, and in Arrow a date such as 9999-12-31 would overflow."""
     columns = map(metadata.schema.column, range(metadata.num_columns))
-    if not (paths := [column.path for column in columns if column.physical_type == "INT96"]):
+    paths = [column.path for column in columns if column.physical_type == "INT96"]
+    if not (paths and metadata.num_rows):
         return False
-    in_nanoseconds = pq.ParquetFile(opened, metadata=metadata).read_row_groups([], paths).schema
+    first_rows = pq.ParquetFile(opened, metadata=metadata).iter_batches(1, columns=paths)
+    in_nanoseconds = next(first_rows).schema
     parquet = pq.ParquetFile(opened, metadata=metadata, coerce_int96_timestamp_unit="us")
     for batch in parquet.iter_batches(columns=paths, use_threads=False):
         try:
