@@ -165,7 +165,8 @@ class Network:
                     args, kwargs = run.arguments = style(features, convert)
                     extra = {name: convert(array) for name, array in labels.items()}
                     if self.is_keras:
-                        args, extra["training"] = with_keras().without_mixed_kinds(args), True
+                        args = with_keras().without_mixed_kinds(args)
+                        extra["training"] = True
                     run.output = self._model(*args, **kwargs, **extra)
             except Exception as error:
                 run.error = error

@@ -76,11 +76,12 @@ def _readable(stage: Stage, chains: Sequence[Chain]) -> Any:
 
 def draws_at_random(stage: Stage, chains: Sequence[Chain]) -> bool:
     """Whether a map, which is a stage of the `chains`, gives different results for one element."""
-    has_draws = any(operation.startswith(_DRAWS) for operation in stage.operations)
+    operations = stage.operations
+    has_draws = any(operation.startswith(_DRAWS) for operation in operations)
     if stage.kind in NESTED_KINDS:  # its function returns a dataset, so only its graph can tell
         return has_draws
     function = stage.dataset._map_func.function
-    if not re.search("Random|PyFunc|Rng", " ".join(stage.operations)):
+    if not re.search("Random|PyFunc|Rng", " ".join(operations)):
         return False
     from tensorflow.python.data.util.structure import to_tensor_list
 
@@ -122,8 +123,10 @@ def _draws_when_traced(stage: Stage, chains: Sequence[Chain]) -> bool:
 
 def _names_random(function: FunctionType) -> bool:
     """Whether a function of the user's names `random`, and that module or NumPy."""
-    used = names_in(function.__code__) if is_user_file(function.__code__.co_filename) else set()
-    modules = [function.__globals__.get(name) for name in used if "random" in used]
+    code = function.__code__
+    if not is_user_file(code.co_filename) or "random" not in (used := names_in(code)):
+        return False
+    modules = [function.__globals__.get(name) for name in used]
     return any(module is sys.modules[name] for module in modules for name in ("random", "numpy"))
 
 
